@@ -29,7 +29,7 @@ pub fn two_million_runs(seed: u64) {
         )
     };
     let mut script = "SET session_replication_role = replica; SET synchronous_commit = off;".to_owned();
-    for table in ["host", "job", "job_table", "run", "application", "finding"] {
+    for table in ["host", "job", "job_table", "job_day", "run", "application", "finding"] {
         let select = format!(
             "SELECT attname FROM pg_attribute WHERE attrelid = 'jobtail.{table}'::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         );
@@ -73,4 +73,6 @@ pub fn two_million_runs(seed: u64) {
         "10 times",
         status <= 10.0 * query,
     );
+    let filtered = millis(&["status", "--fleet", "--user", "etl"], 3);
+    row("`status --fleet --user`", format!("{:.1} times that", filtered / status), "2 times", filtered <= 2.0 * status);
 }

@@ -41,6 +41,6 @@ pub fn run(global: &Global, options: &Options) -> Result<u8> {
     } else if has_more {
         tell("there are more: --grep TEXT, or --all");
     }
-    query.freshness.warnings.iter().for_each(tell);
+    query.freshness.warning_lines().iter().for_each(tell);
     Ok(0)
 }

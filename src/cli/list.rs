@@ -50,7 +50,7 @@ pub fn run(global: &Global, options: &Options) -> Result<u8> {
         tell(format_args!("there are more: --page {}, or --all", options.page.get() + 1));
     }
     if !global.json {
-        query.freshness.warnings.iter().for_each(tell);
+        query.freshness.warning_lines().iter().for_each(tell);
     }
     Ok(0)
 }

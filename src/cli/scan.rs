@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// With a database, what this much text holds is stored at once. That bounds memory, and a running daemon's wait.
-const STORED_EVERY: u64 = 8 << 20;
+const STORED_EVERY: u64 = 16 << 20;
 /// A scan shorter than this shows no progress bar.
 const BAR_FROM_BYTES: u64 = 64 << 20;
 

@@ -12,6 +12,7 @@ use crate::{
 
 /// Of many small logs, one transaction takes this many runs.
 const MANY: usize = 500;
+const LOADED_AT_ONCE: usize = 32;
 
 pub struct Found<'a> {
     store: Option<&'a Store>,
@@ -72,7 +73,14 @@ impl<'a> Found<'a> {
     /// As these logs alone show them.
     pub fn into_runs(self) -> impl Iterator<Item = Result<Run>> + 'a {
         let Self { store, handles, in_memory, names, .. } = self;
-        let stored = handles.into_iter().filter_map(move |handle| Some(store?.sightings(handle)));
+        let groups = Vec::from_iter(Vec::from_iter(handles).chunks(LOADED_AT_ONCE).map(<[i64]>::to_vec));
+        let stored =
+            groups.into_iter().filter_map(move |group| Some(store?.sightings(&group))).flat_map(
+                |loaded| match loaded {
+                    Ok(runs) => runs.into_iter().map(Ok).collect(),
+                    Err(error) => vec![Err(error)],
+                },
+            );
         in_memory.into_entries().map(|entry| Ok(entry.sightings)).chain(stored).filter_map(move |sightings| {
             let run = |mut sightings: Vec<Sighting>| {
                 sightings.retain(|it| names.contains_key(&it.origin.file));

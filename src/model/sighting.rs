@@ -117,13 +117,17 @@ pub struct Link {
 pub struct Point {
     pub at: Millis,
     pub progress: Option<f64>,
+    #[serde(default)]
     pub records: Option<u64>,
 }
 
 /// Stored as a list too.
 impl Serialize for Point {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        (self.at, self.progress, self.records).serialize(out)
+        match self.records {
+            Some(records) => (self.at, self.progress, records).serialize(out),
+            None => (self.at, self.progress).serialize(out),
+        }
     }
 }
 
@@ -193,9 +197,9 @@ pub struct Sighting {
     /// The database that its session had chosen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", with = "super::table::stored")]
     pub reads: Vec<Table>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", with = "super::table::stored")]
     pub writes: Vec<Table>,
     /// A view that other sessions can use once this run has succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -20,6 +20,37 @@ pub struct Table {
     pub partitions: Vec<String>,
 }
 
+/// Most tables are in the metastore and show no partitions. Those are stored as their names alone.
+pub(super) mod stored {
+    use std::borrow::Cow;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{METASTORE, Table};
+
+    #[derive(Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Form<'a> {
+        Name(Cow<'a, str>),
+        Whole(Cow<'a, Table>),
+    }
+
+    pub fn serialize<S: Serializer>(tables: &[Table], out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(tables.iter().map(|table| match table.system.as_deref() {
+            Some(METASTORE) if table.partitions.is_empty() => Form::Name(Cow::Borrowed(&table.name)),
+            _ => Form::Whole(Cow::Borrowed(table)),
+        }))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Table>, D::Error> {
+        let table = |form| match form {
+            Form::Name(name) => Table { system: Some(METASTORE.to_owned()), ..Table::named(name.into_owned()) },
+            Form::Whole(table) => table.into_owned(),
+        };
+        Ok(Vec::deserialize(input)?.into_iter().map(table).collect())
+    }
+}
+
 /// What makes two mentions one table. A server has many names and replicas, so only its kind counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TableId {

@@ -65,7 +65,6 @@ impl FilterFlags {
             until: self.until,
             text: self.grep.clone(),
             jobs: jobs.map(|jobs| jobs.into_iter().map(|job| job.id).collect()),
-            runs: None,
             table: self.table.as_deref().map(Table::typed),
             hides_housekeeping: is_for_people && self.grep.is_none(),
         })

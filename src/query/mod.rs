@@ -21,6 +21,8 @@ mod stale;
 mod standing;
 mod status;
 
+use std::{cell::RefCell, collections::HashMap, rc::Rc};
+
 pub use application_view::{ApplicationView, FlinkJobView};
 pub use assess::Depth;
 pub use filter::{FilterFlags, time};
@@ -41,8 +43,8 @@ pub use run_view::RunView;
 pub use status::Status;
 
 use crate::{
-    model::{ApplicationId, HOUR, Millis, Run},
-    store::{self, Database},
+    model::{ApplicationId, HOUR, Millis, Run, TableId},
+    store::{self, Database, Job},
 };
 
 /// How far back "tonight" reaches.
@@ -68,6 +70,8 @@ pub struct Query<'a> {
     pub database: &'a dyn Database,
     pub freshness: Freshness,
     pub now: Millis,
+    /// Many runs read the same few tables.
+    recurring_writers: RefCell<HashMap<TableId, Rc<[Job]>>>,
 }
 
 impl<'a> Query<'a> {
@@ -77,7 +81,11 @@ impl<'a> Query<'a> {
 
     /// With the warnings that bear on the time since then.
     pub fn since(database: &'a dyn Database, since: Millis, now: Millis) -> store::Result<Self> {
-        Ok(Self { database, freshness: Freshness::of(database.health(since)?, since, now), now })
+        Ok(Self::as_of(database, Freshness::of(database.health(since)?, since, now)))
+    }
+
+    pub fn as_of(database: &'a dyn Database, freshness: Freshness) -> Self {
+        Self { database, now: freshness.now, freshness, recurring_writers: RefCell::default() }
     }
 
     pub fn run(&self, name: &str) -> anyhow::Result<Run> {

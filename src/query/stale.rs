@@ -1,5 +1,7 @@
 //! Whether a run that succeeded read a table that had not been brought up to date.
 
+use std::rc::Rc;
+
 use super::Query;
 use crate::{
     model::{MINUTE, Millis, PastRun, Run, State, Table, finding::FindingKind, median},
@@ -19,17 +21,27 @@ impl Query<'_> {
         let Some(start) = run.started_at.filter(|_| earlier.len() >= FEWEST_TIMES) else { return Ok(None) };
         let Some(own) = run.job.as_ref().and_then(|job| job.handle.as_ref()) else { return Ok(None) };
         for table in run.reads.iter().take(READS_CHECKED) {
-            for writer in self.database.writers_of(&table.id(), true)? {
-                if writer.is_recurring
-                    && writer.id != *own
-                    && let Some(lapse) = self.lapse(&writer, table, start)?
-                    && self.usually_comes_first(&writer, &self.database.history(own, start, READERS_RUNS, self.now)?)?
+            for writer in self.recurring_writers_of(table)?.iter() {
+                if writer.id != *own
+                    && let Some(lapse) = self.lapse(writer, table, start)?
+                    && self.usually_comes_first(writer, &self.database.history(own, start, READERS_RUNS, self.now)?)?
                 {
                     return Ok(Some(lapse));
                 }
             }
         }
         Ok(None)
+    }
+
+    fn recurring_writers_of(&self, table: &Table) -> Result<Rc<[Job]>> {
+        let (mut known, id) = (self.recurring_writers.borrow_mut(), table.id());
+        if !known.contains_key(&id) {
+            known.insert(
+                id.clone(),
+                self.database.writers_of(&id, true)?.into_iter().filter(|job| job.is_recurring).collect(),
+            );
+        }
+        Ok(Rc::clone(&known[&id]))
     }
 
     /// How the writer let the table down, as things stood at `start`.

@@ -59,15 +59,14 @@ impl Query<'_> {
         if self.database.is_fleet() {
             pending.extend(self.readers_on_other_hosts(&stored, since)?);
         }
-        let mut runs = self.runs_of_note(&pending, &stored, since)?;
-        let wanted = self.among(runs.iter().filter_map(|run| run.handle().cloned()).collect(), filter)?;
-        runs.retain(|run| wanted.as_ref().is_none_or(|wanted| run.handles.iter().any(|id| wanted.contains(id))));
+        let at_any_age = Filter { since: None, hides_housekeeping: false, ..filter.clone() };
+        let runs = self.database.passing(self.runs_of_note(&pending, &stored, since)?, &at_any_age, self.now)?;
         let mut findings: Vec<FindingView> = runs.iter().flat_map(|run| self.findings_of(run, &stored)).collect();
         let mut others: Vec<_> =
             stored.values().flatten().filter(|it| !matches!(it.subject, Subject::Run(_))).collect();
         others.sort_by_cached_key(|record| (Reverse(record.opened_at), record.id()));
         for record in others {
-            if self.concerns(&record.subject, filter)? {
+            if self.concerns(&record.subject, &at_any_age)? {
                 findings.push(self.view_with_run(record)?.0);
             }
         }
@@ -84,22 +83,15 @@ impl Query<'_> {
         })
     }
 
-    /// Those of the runs that pass the filter, however old. `None` if all do.
-    fn among(&self, runs: Vec<RunId>, filter: &Filter) -> Result<Option<HashSet<RunId>>> {
-        let filter = Filter { since: None, hides_housekeeping: false, ..filter.clone() };
-        if filter == Filter::default() {
-            return Ok(None);
-        }
-        let filter = Filter { runs: Some(runs), ..filter };
-        let passing = self.database.list(&filter, 0, self.now)?.collect::<Result<Vec<Run>>>()?;
-        Ok(Some(passing.into_iter().flat_map(|run| run.handles).collect()))
-    }
-
     /// A job passes a filter if its latest run does. What is found about a host always shows.
     fn concerns(&self, subject: &Subject, filter: &Filter) -> Result<bool> {
         let Subject::Job(job) = subject else { return Ok(true) };
-        let latest = self.database.history(job, Millis::MAX, 1, self.now)?.into_iter().map(|run| run.id).collect();
-        Ok(!self.database.is_twin(job)? && self.among(latest, filter)?.is_none_or(|passing| !passing.is_empty()))
+        let passes = || {
+            let latest =
+                Vec::from_iter(self.database.history(job, Millis::MAX, 1, self.now)?.into_iter().map(|run| run.id));
+            self.database.passing(self.database.runs(&latest, self.now)?, filter, self.now).map(|runs| !runs.is_empty())
+        };
+        Ok(!self.database.is_twin(job)? && (*filter == Filter::default() || passes()?))
     }
 
     /// A host cannot know that what it read was stale, if the writer is on another.
@@ -125,8 +117,12 @@ impl Query<'_> {
             self.database.runs(&pending.iter().chain(with_findings).cloned().collect::<Vec<_>>(), self.now)?;
         runs.retain(|run| run.is_live() || run.news_at >= since);
         let pending: HashSet<&RunId> = pending.iter().collect();
+        let widespread =
+            self.database.families_on_several_hosts(runs.iter().filter_map(|run| Some(run.identity?.family)))?;
         for run in &mut runs {
-            let may_be_rerun_elsewhere = self.database.is_fleet() && run.is_all_in_sql && run.state != State::Succeeded;
+            let may_be_rerun_elsewhere = run.is_all_in_sql
+                && run.state != State::Succeeded
+                && run.identity.is_some_and(|it| widespread.contains(&it.family));
             match &run.handles[..] {
                 [id] if !pending.contains(id) && !may_be_rerun_elsewhere && run.state_from != Basis::Silence => {
                     let records = stored.get(&Subject::Run(id.clone())).into_iter().flatten();

@@ -57,7 +57,8 @@ impl ReportSheet {
             true => "No findings".to_owned(),
             false => format!("Findings, with the period before: {}", findings.join(", ")),
         };
-        let warnings = report.freshness.warnings.iter().map(|warning| one_line(&format!("Warning: {warning}")));
+        let warnings =
+            report.freshness.warning_lines().into_iter().map(|warning| one_line(&format!("Warning: {warning}")));
         let heading = ["runs", "before", "failed", "before", "time", "GB-hours", "before", by].map(str::to_owned);
         let row = |line: &Line| {
             let handle = line.handle.as_ref().map(|handle| format!("{handle} ")).unwrap_or_default();

@@ -106,13 +106,19 @@ impl Conditions {
 
     /// `column` holds the handle's number.
     pub fn one_of<const LETTER: char>(&mut self, column: &str, handles: &[Handle<LETTER>]) {
-        let mut by_host = BTreeMap::<&str, String>::new();
-        handles.iter().for_each(|it| *by_host.entry(&it.host).or_default() += &format!(",{}", it.number));
-        let on_host = |(host, numbers): (&str, String)| {
-            format!("{column} IN ({}) AND host = {}", &numbers[1..], self.bind(host.to_owned()))
-        };
-        let on_hosts: Vec<String> = by_host.into_iter().map(on_host).collect();
-        self.and(&if on_hosts.is_empty() { "false".to_owned() } else { format!("({})", on_hosts.join(" OR ")) });
+        let mut by_host = BTreeMap::<&str, Vec<String>>::new();
+        handles.iter().for_each(|it| by_host.entry(&it.host).or_default().push(it.number.to_string()));
+        let by_host = Vec::from_iter(by_host.into_iter().map(|(host, numbers)| (self.bind(host.to_owned()), numbers)));
+        self.and(&match &by_host[..] {
+            [] => "false".to_owned(),
+            [(host, numbers)] => format!("{column} IN ({}) AND host = {host}", numbers.join(",")),
+            // PostgreSQL takes seconds to plan one list for each of many hosts.
+            several => {
+                let pairs =
+                    several.iter().flat_map(|(host, numbers)| numbers.iter().map(move |it| format!("({host},{it})")));
+                format!("(host, {column}) IN (VALUES {})", Vec::from_iter(pairs).join(","))
+            }
+        });
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     failures, findings, jobs, json_column,
     outbox::{Item, Receivers},
     row::RunRow,
-    sources, statements, to_json,
+    sightings, sources, statements, to_json,
 };
 use crate::model::{
     ApplicationId, HOUR, Millis, Notes, Position, Run, RunSource, Sighting, State, Statement, Table, WRITER_MARK,
@@ -97,7 +97,7 @@ impl<'a> SqlLedger<'a> {
 
     fn take_with(&mut self, select: &str, value: impl rusqlite::ToSql) -> Sql<Option<RunSightings>> {
         let read = |row: &Row<'_>| {
-            let entry = RunSightings { handle: row.get(0)?, key: row.get(1)?, sightings: json_column(row, 2)? };
+            let entry = RunSightings { handle: row.get(2)?, key: row.get(0)?, sightings: sightings::from_row(row)? };
             Ok((Before::read(row, &entry.sightings)?, entry))
         };
         let Some((before, entry)) = self.sql.prepare_cached(select)?.query_row([value], read).optional()? else {
@@ -110,7 +110,7 @@ impl<'a> SqlLedger<'a> {
     /// Its sightings lack their SQL.
     pub fn take_by_handle(&mut self, handle: i64) -> Sql<Option<RunSightings>> {
         self.take_with(
-            "SELECT handle, key, sightings, digest, state, start_ms, changed_ms, job, work, notes FROM run WHERE handle = ?",
+            "SELECT key, sightings, handle, digest, state, start_ms, changed_ms, job, work, notes FROM run WHERE handle = ?",
             handle,
         )
     }
@@ -126,7 +126,7 @@ impl<'a> SqlLedger<'a> {
     }
 
     /// Gives the sightings as JSON, with each statement's row in the place of its text.
-    fn store_statements(&self, sightings: &mut [Sighting], before: &Before) -> Sql<String> {
+    fn store_statements(&self, sightings: &mut [Sighting], key: &str, before: &Before) -> Sql<String> {
         let mut texts = Vec::with_capacity(sightings.len());
         for sighting in &mut *sightings {
             statements::fill_in(self.sql, sighting)?;
@@ -137,7 +137,7 @@ impl<'a> SqlLedger<'a> {
                 statement.row = Some(row.map_or_else(|| statements::store(self.sql, statement.hash, text), Ok)?);
             }
         }
-        let json = to_json(&sightings);
+        let json = sightings::to_column(sightings, key);
         sightings.iter_mut().zip(texts).for_each(|(sighting, text)| sighting.sql = text.or(sighting.sql.take()));
         Ok(json)
     }
@@ -171,7 +171,7 @@ impl<'a> SqlLedger<'a> {
 
     fn write(&mut self, mut entry: RunSightings, changed_ms: Millis) -> Sql<()> {
         let before = entry.handle.and_then(|handle| self.taken.remove(&handle)).unwrap_or_default();
-        let json = self.store_statements(&mut entry.sightings, &before)?;
+        let json = self.store_statements(&mut entry.sightings, &entry.key, &before)?;
         let statements: Vec<i64> = entry.sightings.iter().filter_map(|it| it.statement?.row).collect();
         let writer = entry.writer().map(|writer| writer.id);
         let mut run = self.compose(entry.sightings)?;
@@ -305,7 +305,7 @@ impl Ledger for SqlLedger<'_> {
 
     fn take(&mut self, key: &str) -> Sql<Option<RunSightings>> {
         self.take_with(
-            "SELECT handle, key, sightings, digest, state, start_ms, changed_ms, job, work, notes FROM run WHERE key = ?",
+            "SELECT key, sightings, handle, digest, state, start_ms, changed_ms, job, work, notes FROM run WHERE key = ?",
             key,
         )
     }

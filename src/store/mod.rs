@@ -19,6 +19,7 @@ mod retention;
 mod row;
 mod runs;
 mod schedules;
+mod sightings;
 mod sources;
 mod statements;
 mod upgrade;

@@ -141,7 +141,7 @@ impl Store {
             }
             // After a power cut the last commits may be missing, offsets and facts together, so they are read again.
             sql.execute_batch(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608",
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 20000000",
             )
         })?;
         Ok(store)

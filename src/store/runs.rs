@@ -7,7 +7,7 @@ use super::{
     applications::{self, Clusters},
     json_column,
     ledger::SqlLedger,
-    sources, statements,
+    sightings, sources, statements,
 };
 use crate::model::{
     Application, FilePath, JobId, JobRef, Millis, Position, Run, RunId, RunRecord, Sighting, Writer,
@@ -23,7 +23,7 @@ pub fn record(sql: &Connection, clusters: &Clusters, handle: i64) -> Sql<Option<
         Ok(RunRecord {
             handle,
             key: row.get(0)?,
-            sightings: json_column(row, 1)?,
+            sightings: sightings::from_row(row)?,
             job,
             notes: json_column(row, 4)?,
             ..RunRecord::default()
@@ -65,14 +65,16 @@ impl Store {
         })
     }
 
-    /// Empty if the run is gone.
-    pub fn sightings(&self, handle: i64) -> Result<Vec<Sighting>> {
+    /// Of each of the runs that is still there.
+    pub fn sightings(&self, handles: &[i64]) -> Result<Vec<Vec<Sighting>>> {
         self.snapshot(|sql| {
-            let mut select = sql.prepare_cached("SELECT sightings FROM run WHERE handle = ?")?;
-            let mut sightings: Vec<Sighting> =
-                select.query_row([handle], |row| json_column(row, 0)).optional()?.unwrap_or_default();
-            sightings.iter_mut().try_for_each(|sighting| statements::fill_in(sql, sighting))?;
-            Ok(sightings)
+            let (mut select, mut found) =
+                (sql.prepare_cached("SELECT key, sightings FROM run WHERE handle = ?")?, Vec::new());
+            for handle in handles {
+                found.extend(select.query_row([handle], sightings::from_row).optional()?);
+            }
+            found.iter_mut().flatten().try_for_each(|sighting| statements::fill_in(sql, sighting))?;
+            Ok(found)
         })
     }
 

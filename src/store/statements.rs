@@ -1,5 +1,6 @@
 //! Each statement is kept once, compressed, for as long as a run has it.
 
+use bstr::ByteVec;
 use regex::bytes::Regex;
 use rusqlite::{
     Connection, params,
@@ -55,7 +56,7 @@ pub fn fill_in(sql: &Connection, sighting: &mut Sighting) -> Sql<()> {
     if let Some(row) = sighting.statement.and_then(|it| it.row).filter(|_| sighting.sql.is_none()) {
         let mut select = sql.prepare_cached("SELECT text FROM statement WHERE id = ?")?;
         let text = select.query_row([row], |row| unpacked(row.get_ref(0)?))?;
-        sighting.sql = Some(String::from_utf8_lossy(&text).into_owned());
+        sighting.sql = Some(text.into_string_lossy());
     }
     Ok(())
 }

@@ -181,7 +181,7 @@ impl Page {
         Self {
             title: visible(title),
             as_of: freshness.and_then(|it| it.as_of).map(date_time),
-            warnings: freshness.iter().flat_map(|it| &it.warnings).map(visible).collect(),
+            warnings: freshness.iter().flat_map(|it| it.warning_lines()).map(visible).collect(),
             ..Self::default()
         }
     }

@@ -11,6 +11,7 @@ mod cluster_setups;
 mod commands;
 mod contract;
 mod daemon;
+mod demo;
 mod endings;
 mod exports;
 mod faults;

@@ -175,14 +175,14 @@ fn the_documented_views_have_their_columns() {
 #[test]
 fn a_success_that_turns_out_to_be_none_recovers_nothing() {
     let host = Host::new();
-    let query = |id: &str, second: u8| {
-        let time = jiff::Timestamp::from_millisecond(clock::now() - HOUR).unwrap().strftime("%Y%m%d%H%M");
-        format!("INFO  : Executing command(queryId=hive_{time}{second:02}_{id}): select * from dw.t\n")
+    let query = |id: &str, ago| {
+        let time = jiff::Timestamp::from_millisecond(clock::now() - ago).unwrap().strftime("%Y%m%d%H%M%S");
+        format!("INFO  : Executing command(queryId=hive_{time}_{id}): select * from dw.t\n")
     };
     let ids = ["6f73ad33-721d-44d2-913a-e9821ebd4c77", "7f73ad33-721d-44d2-913a-e9821ebd4c77"];
-    host.write("logs/1.log", query(ids[0], 1) + "ERROR : FAILED: Execution Error, return code 2\n");
+    host.write("logs/1.log", query(ids[0], HOUR + 1000) + "ERROR : FAILED: Execution Error, return code 2\n");
     set_modified(&host.path("logs/1.log"), clock::duration(HOUR));
-    host.write("logs/2.log", query(ids[1], 59) + "INFO  : OK\n");
+    host.write("logs/2.log", query(ids[1], HOUR - 10_000) + "INFO  : OK\n");
     let _daemon = host.daemon(&[]);
     assert_eq!(kinds(&host), ["recovered"]);
     host.write("logs/2.log", "Error: java.io.IOException: java.io.EOFException: cut short (state=,code=0)\n");

@@ -27,7 +27,7 @@ pub fn colour_of_finding(kind: FindingKind) -> Style {
 pub fn freshness(freshness: &Freshness) -> Vec<String> {
     let age = freshness.as_of.map(|time| paint(DIM, format_args!("as of {}", date_time(time))));
     age.into_iter()
-        .chain(freshness.warnings.iter().map(|it| paint(WARNING, format_args!("! {}", one_line(&it.to_string())))))
+        .chain(freshness.warning_lines().into_iter().map(|it| paint(WARNING, format_args!("! {}", one_line(&it)))))
         .collect()
 }
 

@@ -80,7 +80,7 @@ pub fn run(global: &Global, options: &Options) -> Result<u8> {
         }
         let rows = screen.rows(&status.runs);
         let mut detail = rows.get(screen.place(&rows)).map(|&run| run.clone());
-        let query = Query { database: &*database, freshness: status.freshness.clone(), now: status.freshness.now };
+        let query = Query::as_of(&*database, status.freshness.clone());
         let _shown_by_the_next_look = detail.iter_mut().try_for_each(|run| query.assess(run, Depth::Full));
         let (width, height) = terminal::size()?;
         let mut out = render::stdout();

@@ -43,6 +43,11 @@ fn failure(error: tokio_postgres::Error) -> Error {
     })
 }
 
+async fn answer<T>(request: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>) -> Result<T> {
+    let answer = tokio::time::timeout(STATEMENT_TIMEOUT, request).await;
+    answer.map_err(|_| Error::Fleet("the fleet's database does not answer".to_owned()))?.map_err(failure)
+}
+
 impl Connection {
     async fn rows(&self, statement: &str, values: &[Value]) -> Result<Vec<Row>> {
         let typed = values.iter().map(|value| -> (&(dyn ToSql + Sync), Type) {
@@ -54,9 +59,23 @@ impl Connection {
             }
         });
         let typed: Vec<_> = typed.collect();
-        let rows = tokio::time::timeout(STATEMENT_TIMEOUT, self.client.query_typed(statement, &typed)).await;
-        let rows = rows.map_err(|_| Error::Fleet("the fleet's database does not answer".to_owned()))?;
-        rows.and_then(|rows| rows.iter().map(values_of).collect()).map_err(failure)
+        let rows = answer(self.client.query_typed(statement, &typed)).await?;
+        rows.iter().map(|row| values_of(row).map_err(failure)).collect()
+    }
+
+    /// Compiling a query over a night's runs takes the server longer than running it. The three go out together.
+    async fn select(&self, select: &str, values: &[Value]) -> Result<Vec<Row>> {
+        let (begun, rows, ended) = tokio::join!(
+            biased;
+            self.run("BEGIN READ ONLY; SET LOCAL jit = off"),
+            self.rows(select, values),
+            self.run("COMMIT")
+        );
+        begun.and(rows).and_then(|rows| ended.map(|()| rows))
+    }
+
+    async fn run(&self, script: &str) -> Result<()> {
+        answer(self.client.batch_execute(script)).await
     }
 }
 

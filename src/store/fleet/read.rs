@@ -61,7 +61,7 @@ impl Database for Fleet {
     }
 
     fn rows(&self, select: &str, values: &[Value]) -> Result<Vec<Row>> {
-        block_on(self.connection.rows(select, values))
+        block_on(self.connection.select(select, values))
     }
 
     fn runs(&self, ids: &[RunId], now: Millis) -> Result<Vec<Run>> {

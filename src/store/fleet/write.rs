@@ -57,7 +57,7 @@ impl Connection {
                 ),
             ],
         };
-        self.rows("BEGIN", &[]).await?;
+        self.run("BEGIN").await?;
         for (table, condition) in stale {
             let delete = format!("DELETE FROM jobtail.{table} WHERE host = $1 AND {condition}");
             self.rows(&delete, &[batch.host.clone().into()]).await?;
@@ -68,6 +68,6 @@ impl Connection {
             );
             self.rows(&insert, &[Value::Text(to_json(rows))]).await?;
         }
-        self.rows("COMMIT", &[]).await.map(drop)
+        self.run("COMMIT").await
     }
 }

@@ -1,6 +1,6 @@
 //! Reading jobs, and the graph of their tables.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     model::{JobId, JobRef, Millis, Table, TableId, schedule::Due},
@@ -74,6 +74,18 @@ impl dyn Database + '_ {
     pub fn is_twin(&self, id: &JobId) -> Result<bool> {
         Ok(self.is_fleet()
             && self.jobs_where("host = $1 AND handle = $2", &[id.host.clone().into(), id.number.into()])?.is_empty())
+    }
+
+    pub fn families_on_several_hosts(&self, among: impl Iterator<Item = i64>) -> Result<HashSet<i64>> {
+        if !self.is_fleet() {
+            return Ok(HashSet::new());
+        }
+        let select = "SELECT family FROM jobtail.job WHERE family = ANY (ARRAY (SELECT json_array_elements_text($1::json)::bigint))
+                      GROUP BY family HAVING min(host) <> max(host)";
+        Ok(self
+            .read(select, &[serde_json::Value::from_iter(among).to_string().into()], Row::take)?
+            .into_iter()
+            .collect())
     }
 
     /// Those with this name, or else with this launch's name, or else that write this table.

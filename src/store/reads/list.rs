@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use crate::{
     model::{JobId, Millis, Run, RunId, State},
-    store::{Database, Result, database::Conditions},
+    store::{
+        Database, Result,
+        database::{Conditions, Row},
+    },
 };
 
 /// Runs are found and loaded in short transactions, so a slow pipe never holds up the writer's log.
@@ -25,10 +28,18 @@ pub struct Filter {
     pub until: Option<Millis>,
     pub text: Option<String>,
     pub jobs: Option<Vec<JobId>>,
-    pub runs: Option<Vec<RunId>>,
     /// In lower case.
     pub table: Option<String>,
     pub hides_housekeeping: bool,
+}
+
+impl Filter {
+    /// For a run whose row has passed. Other hosts may know more than that row, and not each run of a job has all its tables.
+    fn holds_for(&self, run: &Run) -> bool {
+        let has_table =
+            |name: &String| run.reads.iter().chain(&run.writes).any(|table| table.name.to_lowercase() == *name);
+        self.state.is_none_or(|state| state == run.state) && self.table.as_ref().is_none_or(has_table)
+    }
 }
 
 /// A run's state at a time, even if no daemon has been there to store its silence.
@@ -63,7 +74,6 @@ impl dyn Database + '_ {
             conditions.and("NOT is_housekeeping");
         }
         filter.jobs.iter().for_each(|jobs| conditions.one_of("job", jobs));
-        filter.runs.iter().for_each(|runs| conditions.one_of("handle", runs));
         if let Some(table) = &filter.table {
             let name = conditions.bind(table.clone());
             let job = if self.is_fleet() { "host, job" } else { "job" };
@@ -93,6 +103,18 @@ impl dyn Database + '_ {
             seen: HashSet::new(),
         };
         Ok(std::iter::from_fn(move || listing.next().transpose()))
+    }
+
+    /// Those of the runs that pass the filter.
+    pub fn passing(&self, mut runs: Vec<Run>, filter: &Filter, now: Millis) -> Result<Vec<Run>> {
+        if *filter != Filter::default() {
+            let mut conditions = self.conditions(filter, now)?;
+            conditions.one_of("handle", &Vec::from_iter(runs.iter().flat_map(|run| run.handles.clone())));
+            let select = format!("SELECT host, handle FROM jobtail.run WHERE {}", conditions.text);
+            let rows: HashSet<RunId> = self.read(&select, &conditions.values, Row::handle)?.into_iter().collect();
+            runs.retain(|run| run.handles.iter().any(|id| rows.contains(id)) && filter.holds_for(run));
+        }
+        Ok(runs)
     }
 
     pub fn counts(&self, filter: &Filter, now: Millis) -> Result<Counts> {
@@ -148,22 +170,18 @@ impl Listing<'_> {
         }
     }
 
-    /// Other hosts may know more of a run than the row that was found, and not each run of a job has all its tables.
     fn is_wanted(&mut self, run: &Run) -> bool {
         let is_new = run.handles.len() == 1 || run.handle().is_some_and(|id| self.seen.insert(id.clone()));
-        let has_table =
-            |name: &String| run.reads.iter().chain(&run.writes).any(|table| table.name.to_lowercase() == *name);
-        is_new
-            && self.filter.state.is_none_or(|state| state == run.state)
-            && self.filter.table.as_ref().is_none_or(has_table)
+        is_new && self.filter.holds_for(run)
     }
 
     fn find_more(&mut self) -> Result<()> {
         let mut conditions = self.conditions.clone();
-        let order = if self.database.is_fleet() {
-            "start_ms DESC, handle DESC, host DESC"
-        } else {
-            "start_ms DESC, handle DESC"
+        // A few jobs' runs are sooner sorted than picked out of every host's.
+        let order = match (self.database.is_fleet(), self.filter.jobs.is_some()) {
+            (true, true) => "start_ms + 0 DESC, handle DESC, host DESC",
+            (true, false) => "start_ms DESC, handle DESC, host DESC",
+            (false, _) => "start_ms DESC, handle DESC",
         };
         if let Some(Place { id, start }) = self.last.clone() {
             let [start, number, host] = [conditions.bind(start), conditions.bind(id.number), conditions.bind(id.host)];
