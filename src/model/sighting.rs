@@ -16,10 +16,17 @@ const HISTORY_LIMIT: usize = 32;
 pub const CUT_MARK: &str = " [cut]";
 
 /// A line of a file. The file is a number because rotation changes its name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 pub struct Position {
     pub file: i64,
     pub line: u64,
+}
+
+/// Stored as a list, since the field names would take more room than the values.
+impl Serialize for Position {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        (self.file, self.line).serialize(out)
+    }
 }
 
 /// Who, besides the log, can say how a run ended.
@@ -95,7 +102,7 @@ pub struct Moving {
     pub to: u32,
 }
 
-/// Stored as a list, since the field names would take more room than the values.
+/// Stored as a list too.
 impl Serialize for Stage {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         (&self.name, self.progress, self.span.map(|span| (span.from, span.to))).serialize(out)

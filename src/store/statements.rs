@@ -22,9 +22,7 @@ fn failure(error: std::io::Error) -> rusqlite::Error {
 
 fn packed(text: &str) -> Sql<Vec<u8>> {
     thread_local!(static PACKER: std::cell::RefCell<Compressor<'static>> = Default::default());
-    PACKER
-        .with_borrow_mut(|it| it.set_compression_level(1).and_then(|()| it.compress(text.as_bytes())))
-        .map_err(failure)
+    PACKER.with_borrow_mut(|it| it.compress(text.as_bytes())).map_err(failure)
 }
 
 fn unpacked(value: ValueRef<'_>) -> Sql<Vec<u8>> {
