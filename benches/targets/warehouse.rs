@@ -133,7 +133,7 @@ pub fn million_runs(seed: u64) {
         let watch = |offset| {
             thread::sleep(Duration::from_millis(offset));
             while !is_done.load(Relaxed) {
-                assert_eq!(site.get("/").status, 200);
+                assert_eq!(site.update("/").status, 200);
                 thread::sleep(Duration::from_secs(3));
             }
         };

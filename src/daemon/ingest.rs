@@ -15,7 +15,7 @@ use crate::{
 
 /// Over a backlog of small logs, one commit serves this many sources or runs, or this much time.
 /// Each commit rewrites pages all over the indexes, however little it adds.
-const GROUP_SIZE: usize = 1536;
+const GROUP_SIZE: usize = 768;
 const GROUP_TIME: Millis = 250;
 
 pub struct Ingest {

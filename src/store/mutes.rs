@@ -2,6 +2,7 @@
 //! and a mute takes effect at once, with or without a daemon.
 
 use std::{
+    ffi::OsString,
     fs::{self, File, Permissions},
     io::{self, Read, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
@@ -29,9 +30,16 @@ fn read(path: &Path) -> Option<Mute> {
 }
 
 impl Store {
+    /// Scripts that copy or remove `jobtail.db*` expect only files there.
+    pub(super) fn mutes_path(&self) -> PathBuf {
+        let mut name = OsString::from("mutes-");
+        name.push(self.real_path.file_name().unwrap_or_default());
+        self.real_path.with_file_name(name)
+    }
+
     /// Only the database's owner can make it. One that somebody else has made does not count.
     pub(super) fn mutes_folder(&self, may_make: bool) -> io::Result<PathBuf> {
-        let (folder, database) = (self.beside(".mutes"), fs::metadata(&self.real_path)?);
+        let (folder, database) = (self.mutes_path(), fs::metadata(&self.real_path)?);
         if may_make && [0, database.uid()].contains(&users::current()) && fs::create_dir(&folder).is_ok() {
             let made = fs::metadata(&folder)?;
             if (made.uid(), made.gid()) != (database.uid(), database.gid()) {
@@ -65,7 +73,7 @@ impl Store {
     fn change_mute<T>(&self, subject: &Muted, change: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
         let name = format!("{:016x}.json", stable_hash(subject.to_string().as_bytes()));
         let changed = self.mutes_folder(true).and_then(|folder| change(&folder.join(name)));
-        changed.map_err(|error| Error::Mutes(self.beside(".mutes"), error))
+        changed.map_err(|error| Error::Mutes(self.mutes_path(), error))
     }
 
     /// It replaces an earlier mute of the same subject.

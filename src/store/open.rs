@@ -122,7 +122,7 @@ impl Store {
         }
         store.derive_again(rereading)?;
         if let Err(error) = store.mutes_folder(true) {
-            tracing::warn!("{}", Error::Mutes(store.beside(".mutes"), error));
+            tracing::warn!("{}", Error::Mutes(store.mutes_path(), error));
         }
         Ok(store)
     }

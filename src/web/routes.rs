@@ -24,6 +24,7 @@ const API: &str = "/api/v1";
 const MOST_RUNS: usize = 200;
 const PAGE_LENGTH: usize = 50;
 
+#[derive(Clone)]
 pub struct Reply {
     pub status: StatusCode,
     pub kind: &'static str,

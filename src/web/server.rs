@@ -2,8 +2,8 @@
 
 use std::{
     net::{IpAddr, SocketAddr},
-    sync::Arc,
-    time::Duration,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -33,6 +33,10 @@ const QUERIES_AT_ONCE: usize = 2;
 /// For a turn, and then for the answer.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// A page that updates itself says so, and shares one answer with all the others that ask meanwhile.
+const TAKES_RECENT: &str = "max-age=1";
+const RECENT_FOR: Duration = Duration::from_secs(1);
+
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
@@ -45,6 +49,13 @@ struct Site {
     is_fleet: bool,
     access: Access,
     turns: Arc<Semaphore>,
+    tonight: Mutex<Option<Recent>>,
+}
+
+struct Recent {
+    filters: Vec<(String, String)>,
+    asked_at: Instant,
+    reply: Reply,
 }
 
 impl Server {
@@ -64,7 +75,8 @@ impl Server {
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
         let address = listener.local_addr()?;
         let access = Access::new(&config, address, is_secure)?;
-        let site = Site { config, is_fleet, access, turns: Semaphore::new(QUERIES_AT_ONCE).into() };
+        let site =
+            Site { config, is_fleet, access, turns: Semaphore::new(QUERIES_AT_ONCE).into(), tonight: Mutex::default() };
         Ok(Self { listener, address, tls, site })
     }
 
@@ -118,9 +130,9 @@ impl Responder for Site {
             response = response.header(header::ALLOW, "GET, HEAD");
             Reply::refusal(&path, StatusCode::METHOD_NOT_ALLOWED, "it only reads")
         } else {
-            self.answer(path.clone(), pairs)
-                .await
-                .unwrap_or_else(|| Reply::refusal(&path, StatusCode::SERVICE_UNAVAILABLE, "it is too busy; try again"))
+            let is_update = path == "/" && headers.get(header::CACHE_CONTROL).is_some_and(|it| it == TAKES_RECENT);
+            let reply = if is_update { self.update(pairs).await } else { self.answer(path.clone(), pairs).await };
+            reply.unwrap_or_else(|| Reply::refusal(&path, StatusCode::SERVICE_UNAVAILABLE, "it is too busy; try again"))
         };
         if let Some(location) = reply.location {
             response = response.header(header::LOCATION, location);
@@ -134,6 +146,19 @@ impl Responder for Site {
 }
 
 impl Site {
+    async fn update(self: Arc<Self>, filters: Vec<(String, String)>) -> Option<Reply> {
+        let tonight = || self.tonight.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(recent) =
+            tonight().as_ref().filter(|it| it.filters == filters && it.asked_at.elapsed() < RECENT_FOR)
+        {
+            return Some(recent.reply.clone());
+        }
+        let asked_at = Instant::now();
+        let reply = Arc::clone(&self).answer("/".to_owned(), filters.clone()).await?;
+        *tonight() = Some(Recent { filters, asked_at, reply: reply.clone() });
+        Some(reply)
+    }
+
     async fn answer(self: Arc<Self>, path: String, pairs: Vec<(String, String)>) -> Option<Reply> {
         let turn = timeout(QUERY_TIMEOUT, Arc::clone(&self.turns).acquire_owned()).await.ok()?.ok()?;
         let work = move || {

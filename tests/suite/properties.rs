@@ -70,7 +70,10 @@ pub fn read_with_stops(text: &[u8], mut stops: impl FnMut() -> bool) -> (Vec<Val
 
 #[test]
 fn stopping_at_any_line_and_resuming_gives_the_same_runs_and_saves_no_secret() {
-    for log in logs(&["cases", "field", "captured"]).into_iter().filter(|log| log.metadata().unwrap().len() < 500_000) {
+    for log in logs(&["cases", "field", "captured", "tables"])
+        .into_iter()
+        .filter(|log| log.metadata().unwrap().len() < 500_000)
+    {
         let (text, mut rng) = (fs::read(&log).unwrap(), Rng::with_seed(1));
         let (every_line, states) = read_with_stops(&text, || true);
         assert_eq!(every_line, read(&text), "{log:?}");

@@ -101,7 +101,9 @@ fn any_interleaving_of_two_cases_gives_no_run_a_wrong_outcome_or_application() {
     // A server has a log of its own, and so has a person who presses Ctrl+C at the CLI's prompt.
     let is_unattended =
         |(name, text): &(String, String)| text.len() < 40_000 && !name.contains("hs2") && !name.contains("ctrl-c");
-    let logs: Vec<_> = plain_logs().into_iter().map(from_start).filter(is_unattended).collect();
+    let sql_client = std::fs::read_to_string(fixture("tables/flink-sql-cdc.log")).unwrap();
+    let logs = plain_logs().into_iter().chain([("flink-sql-cdc".to_owned(), sql_client)]);
+    let logs: Vec<_> = logs.map(from_start).filter(is_unattended).collect();
     let (mut wrong, mut checked) = (Vec::new(), 0);
     for seed in 0..3000 {
         let mut rng = Rng::with_seed(seed);
@@ -187,4 +189,21 @@ fn a_failure_with_no_heading_shows_again_the_next_night() {
     let night = std::fs::read_to_string(fixture("captured/datax/embedded-five-in-turn.log")).unwrap();
     let both = moved(&night, 0) + &moved(&night, 86_400);
     assert_eq!(read(both.as_bytes()).iter().filter(|run| run["state"] == "failed").count(), 4);
+}
+
+#[test]
+fn flink_cancel_neither_lends_its_cluster_to_a_job_nor_takes_one_away() {
+    let logged =
+        |text| format!("2024-03-01 02:00:01,120 INFO  org.apache.flink.yarn.YarnClusterDescriptor [] - {text}");
+    let found = |id| logged(format!("Found Web Interface nm1:1 of application '{id}'."));
+    let (old, new, deploy) = (found("$A1"), found("$A2"), logged("Submitting application master $A2".to_owned()));
+    let job = "Job has been submitted with JobID $F2";
+    for (lines, expected) in [
+        (&["Cancelling job $F1.", &old, "Cancelled job $F1.", &deploy, &new, job][..], "$A2"),
+        (&["Cancelling job $F1.", "Cancelled job $F1.", &new, job], "$A2"),
+        (&[&new, "Cancelling job $F1.", &old, "Cancelled job $F1.", job], ""),
+    ] {
+        let run = at_once(&lines.join("\n")).into_iter().find(|run| run["id"] == expand("$F2")).unwrap();
+        assert_eq!(run["applications"][0]["id"].as_str().unwrap_or_default(), expand(expected), "{lines:?}");
+    }
 }

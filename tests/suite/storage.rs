@@ -91,6 +91,9 @@ fn no_file_of_the_database_is_readable_by_others() {
         .map(|entry| entry.unwrap().metadata().unwrap().permissions().mode() & 0o027)
         .collect();
     assert_eq!(modes, [0; 4]);
+    // `cp jobtail.db* backup/` must meet no folder.
+    let mut entries = fs::read_dir(host.path("db")).unwrap().map(Result::unwrap);
+    assert!(entries.all(|it| it.path().is_file() || !it.file_name().to_str().unwrap().starts_with("jobtail.db")));
 }
 
 fn prune(host: &Host, retention: Retention, now: i64) {

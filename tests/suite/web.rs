@@ -166,3 +166,13 @@ fn it_speaks_tls() {
     });
     assert!(site.link.starts_with("https://") && reply.headers["set-cookie"].to_str().unwrap().ends_with("; Secure"));
 }
+
+#[test]
+fn an_update_is_shared_only_with_those_who_may_see_it_and_have_its_filters() {
+    let host = night();
+    let site = Site::start(&host, &[]);
+    assert!(site.update("/").body.contains("dw.orders"));
+    assert_eq!(site.send("GET /", "Cache-Control: max-age=1\r\n").status, 401);
+    let filtered = site.update("/?user=nobody");
+    assert!(filtered.status == 200 && !filtered.body.contains("dw.orders"));
+}

@@ -40,6 +40,14 @@ impl Site {
         Answer { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
     }
 
+    /// As an open page asks.
+    pub fn update(&self, path: &str) -> Answer {
+        self.send(
+            &format!("GET {path}"),
+            &format!("Authorization: Bearer {}\r\nCache-Control: max-age=1\r\n", self.token),
+        )
+    }
+
     pub fn get(&self, path: &str) -> Answer {
         self.send(&format!("GET {path}"), &format!("Authorization: Bearer {}\r\n", self.token))
     }

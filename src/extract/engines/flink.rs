@@ -131,9 +131,9 @@ impl Reader for Flink {
             "Cancelled job b1452e8b3dd36a279f7885fd56cebcb4.", Self::cancelled),
         rule("flink.listing", r"Waiting for response\.\.\.", "Waiting for response...", Self::no_job_follows),
         rule("flink.cancelling", r"Cancelling job [0-9a-f]{32}",
-            "Cancelling job b1452e8b3dd36a279f7885fd56cebcb4.", Self::no_job_follows),
+            "Cancelling job b1452e8b3dd36a279f7885fd56cebcb4.", Self::other_command),
         rule("flink.suspending", r#"Suspending job "[0-9a-f]{32}"#,
-            r#"Suspending job "b1452e8b3dd36a279f7885fd56cebcb4" with a savepoint."#, Self::no_job_follows),
+            r#"Suspending job "b1452e8b3dd36a279f7885fd56cebcb4" with a savepoint."#, Self::other_command),
         rule("flink.exception", r"The program finished with the following exception:",
             " The program finished with the following exception:", Self::exception_follows),
         rule("flink.logged-exception", r"Error while running the command\.",
@@ -316,6 +316,13 @@ impl Flink {
         TAKEN
     }
 
+    /// It has yet to name its cluster, so one that was named before is another client's, whose job is still to come.
+    fn other_command(&mut self, _: &mut Context<'_>, _: &Hit<'_>) -> Taken {
+        let invocation = self.invocations.entry(self.last_lane).or_default();
+        (invocation.cluster, invocation.sends_no_job) = (None, true);
+        TAKEN
+    }
+
     /// The launch is over, and any job that later goes to this cluster only borrows it.
     fn session_started(&mut self, cx: &mut Context<'_>, hit: &Hit<'_>) -> Taken {
         let invocation = self.invocation(cx);
@@ -425,6 +432,7 @@ impl Flink {
 
     /// `flink cancel` starts no run, but does end one that this log started.
     fn cancelled(&mut self, cx: &mut Context<'_>, hit: &Hit<'_>) -> Taken {
+        self.invocations.entry(self.last_lane).or_default().sends_no_job = false;
         let slot = running_job(cx, hit.str(1)?)?;
         cx.end(slot, State::Killed)?.failure.headline = Some(crate::extract::rule::text(hit.message));
         TAKEN

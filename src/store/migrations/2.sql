@@ -46,7 +46,8 @@ DELETE FROM run_text;
 -- Covers the filters of `list` and the sums of `report`, which so scan this and not the table.
 CREATE INDEX run_by_start ON run (start_ms, handle, state, engine, user_name, queue, is_housekeeping, changed_ms,
                                   job, seconds, memory_seconds, vcore_seconds, shared_memory, shared_vcores);
-CREATE INDEX run_by_job ON run (job, start_ms, work) WHERE job NOT NULL;
+-- A failure's rerun is looked for in this alone, however many failures follow it.
+CREATE INDEX run_by_job ON run (job, start_ms, work, state) WHERE job NOT NULL;
 CREATE INDEX run_live ON run (family) WHERE is_live;
 CREATE INDEX run_unknown ON run (work) WHERE state = 'unknown';
 CREATE INDEX run_by_learned_id ON run (learned_id) WHERE learned_id NOT NULL;

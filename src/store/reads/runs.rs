@@ -58,9 +58,10 @@ impl dyn Database + '_ {
 
     /// Of each job in the family, the first run of the same work that started from then on and succeeded.
     pub fn successes_from(&self, identity: JobIdentity, start: Millis) -> Result<Vec<RunId>> {
+        let on_its_host = if self.is_fleet() { "run.host = job.host" } else { "true" };
         let select = format!(
             "SELECT host, run FROM (
-                 SELECT host, (SELECT handle FROM jobtail.run WHERE run.host = job.host AND run.job = job.handle
+                 SELECT host, (SELECT handle FROM jobtail.run WHERE {on_its_host} AND run.job = job.handle
                                AND start_ms >= $2 AND work = $3 AND state = 'succeeded' ORDER BY start_ms LIMIT 1) AS run
                  FROM jobtail.job WHERE family = $1
              ) AS first WHERE run IS NOT NULL LIMIT {CANDIDATES}"

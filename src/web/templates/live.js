@@ -3,7 +3,7 @@ const PAUSE = 3000;
 
 /** Takes the page afresh, and keeps the reader's place in it. */
 async function refresh() {
-  const reply = await fetch(location.href);
+  const reply = await fetch(location.href, { headers: { "Cache-Control": "max-age=1" } });
   const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
   const main = document.querySelector("main");
   if (!reply.ok || !fresh || !main) throw new Error(reply.statusText);
