@@ -201,6 +201,8 @@ fn flink_cancel_neither_lends_its_cluster_to_a_job_nor_takes_one_away() {
     for (lines, expected) in [
         (&["Cancelling job $F1.", &old, "Cancelled job $F1.", &deploy, &new, job][..], "$A2"),
         (&["Cancelling job $F1.", "Cancelled job $F1.", &new, job], "$A2"),
+        (&["Cancelling job $F1.", &old, "Cancelled job $F1.", job], ""),
+        (&["Cancelling job $F1.", &new, &old, job], ""),
         (&[&new, "Cancelling job $F1.", &old, "Cancelled job $F1.", job], ""),
     ] {
         let run = at_once(&lines.join("\n")).into_iter().find(|run| run["id"] == expand("$F2")).unwrap();

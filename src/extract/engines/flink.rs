@@ -274,6 +274,11 @@ impl Flink {
         {
             cx.runs.release(other);
         }
+        // Of two clusters that are named while one command runs, either may be another client's.
+        let may_be_a_rivals = invocation.sends_no_job && invocation.rivals.is_recent(cx.runs.clock());
+        if let Some(earlier) = invocation.cluster.as_ref().filter(|it| may_be_a_rivals && it.shared && it.id != id) {
+            invocation.rivals.see(earlier.id, cx.runs.clock(), true);
+        }
         // After a deployment, another cluster is another invocation's.
         invocation.sends_no_job &= is_own || invocation.cluster.is_none();
         invocation.rivals.see(id, cx.runs.clock(), !invocation.sends_no_job);
@@ -432,7 +437,9 @@ impl Flink {
 
     /// `flink cancel` starts no run, but does end one that this log started.
     fn cancelled(&mut self, cx: &mut Context<'_>, hit: &Hit<'_>) -> Taken {
-        self.invocations.entry(self.last_lane).or_default().sends_no_job = false;
+        let invocation = self.invocations.entry(self.last_lane).or_default();
+        // Its cluster is not the next client's.
+        (invocation.cluster, invocation.sends_no_job) = (None, false);
         let slot = running_job(cx, hit.str(1)?)?;
         cx.end(slot, State::Killed)?.failure.headline = Some(crate::extract::rule::text(hit.message));
         TAKEN

@@ -50,7 +50,7 @@ impl Rivals {
         self.doubtful_jobs > 0
     }
 
-    fn is_recent(&self, now: Millis) -> bool {
+    pub fn is_recent(&self, now: Millis) -> bool {
         (now - self.named_at).abs() <= PATIENCE
     }
 }
